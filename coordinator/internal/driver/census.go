@@ -28,7 +28,9 @@ type entry struct {
 	host string
 	// counted says that a budget or a cluster holds the host, and inhibitors that those are wanted.
 	counted, inhibitors, flying bool
-	servers                     []server
+	// optional says that only budgets want its answer, and unasked that the count has done without it so far.
+	optional, unasked bool
+	servers           []server
 
 	status *v1.Status
 	err    error
@@ -65,23 +67,32 @@ func (c *census) add(host string) *entry {
 	return e
 }
 
+// addBudgets comes last, since it takes the hosts that are new to the census for optional.
 func (c *census) addBudgets(budgets []*pb.Budget) {
+	required := len(c.order)
 	for _, budget := range budgets {
 		for _, host := range budget.GetHosts() {
 			c.add(host).counted = true
 		}
 	}
+	for _, e := range c.order[required:] {
+		e.optional = true
+	}
 }
 
-// take asks the hosts, and then their balancers.
-func (c *census) take(ctx context.Context) {
-	c.fleet.Each(len(c.order), func(i int) {
-		if e := c.order[i]; !e.flying && c.render.OutOfService(e.host) == "" {
+// take asks every host.
+func (c *census) take(ctx context.Context) { c.ask(ctx, c.order) }
+
+// ask asks some hosts, and then those of their balancers that it has not heard from.
+func (c *census) ask(ctx context.Context, entries []*entry) {
+	c.fleet.Each(len(entries), func(i int) {
+		e := entries[i]
+		if e.unasked = false; !e.flying && c.render.OutOfService(e.host) == "" {
 			e.status, e.err = c.fleet.Status(ctx, e.host, &v1.GetStatusRequest{Availability: e.counted, Inhibitors: e.inhibitors})
 		}
 	})
 	var listings []*listing
-	for _, e := range c.order {
+	for _, e := range entries {
 		if e.counted && e.status != nil {
 			e.servers = c.serversOf(ctx, e.host)
 		}
@@ -100,6 +111,13 @@ func (c *census) take(ctx context.Context) {
 			l.serving[row.GetServer()] = l.serving[row.GetServer()] || row.GetServing()
 		}
 	})
+	for _, e := range entries {
+		if !e.flying && c.absence(e).Why != "" {
+			c.memory.wereDown.put(e.host, true)
+		} else {
+			c.memory.wereDown.forget(e.host)
+		}
+	}
 }
 
 // serversOf returns the HAProxy servers that the stage's drains make of a host, as far as its variables tell.
@@ -137,6 +155,8 @@ func (c *census) absence(e *entry) rollout.Absence {
 	switch {
 	case e.flying:
 		return rollout.Absence{Why: "in flight", Busy: true}
+	case e.unasked:
+		return rollout.Absence{Why: "not asked"}
 	case e.err != nil:
 		return rollout.Absence{Why: "unreachable"}
 	case e.status == nil:

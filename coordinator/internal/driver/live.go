@@ -21,6 +21,8 @@ type memory struct {
 	secrets cache[resultKey, value.Value]
 	// servers has the HAProxy servers that each host of a stage is.
 	servers cache[visitKey, []server]
+	// wereDown has the hosts that were down when a count last asked them. It decides whom to ask, and is never evidence.
+	wereDown cache[string, bool]
 }
 
 type visitKey struct {

@@ -31,10 +31,10 @@ func (d *Driver) surveyAfter(ctx context.Context, e rollout.Survey, apply func(*
 		applicants[i] = &applicant{Candidate: rollout.Candidate{Host: e.Candidates[i]}, job: d.newJob(ctx, rollout.Visit{Stage: e.Stage, Host: e.Candidates[i]})}
 		apply(applicants[i], ctx)
 	})
-	c := d.newCensus(e.Stage, e.InFlight)
+	c, eligible := d.newCensus(e.Stage, e.InFlight), map[string]bool{}
 	for _, a := range applicants {
 		if a.eligible() {
-			c.add(a.Host).inhibitors = reboots(a.job.stage)
+			eligible[a.Host], c.add(a.Host).inhibitors = true, reboots(a.job.stage)
 		}
 		for _, helper := range a.Helpers {
 			c.add(helper)
@@ -43,8 +43,13 @@ func (d *Driver) surveyAfter(ctx context.Context, e rollout.Survey, apply func(*
 			c.add(peer).counted = true
 		}
 	}
-	c.addBudgets(e.Budgets)
-	c.take(ctx)
+	// A forecast admits the whole stage on one count.
+	if d.readOnly {
+		c.addBudgets(e.Budgets)
+		c.take(ctx)
+	} else {
+		c.takeEnough(ctx, e.Budgets, eligible)
+	}
 	d.fleet.Each(len(applicants), func(i int) { applicants[i].assess(ctx, c) })
 	answer := rollout.Surveyed{Stage: e.Stage, Down: c.down(), Contested: c.contested()}
 	for _, v := range e.TakenUp {

@@ -19,7 +19,8 @@ type Survey struct {
 type Surveyed struct {
 	Stage      int
 	Candidates []Candidate
-	// Down has every host of the budgets and clusters that is not known to be up, and every helper that is busy.
+	// Down has every helper that is busy, and every host that is not known to be up, of the clusters and of the budgets
+	// which hold a candidate that is neither blocked nor failed.
 	Down map[string]Absence
 	// Helpers has the balancers and delegates of each visit in [Survey.TakenUp].
 	Helpers []Helpers

@@ -1,0 +1,81 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	pb "github.com/rollcall/rollcall/coordinator/internal/journalpb"
+)
+
+// takeEnough asks as few hosts as will show that the budgets have room for the candidates. One that is not asked counts
+// as down, so this can never admit more than asking everyone would. Nor does it admit fewer: a budget that seems to
+// lack room is asked to the end.
+//
+// Those that were down the last time are the first to be left out and the last to be asked, since a host without power
+// keeps its caller waiting.
+func (c *census) takeEnough(ctx context.Context, budgets []*pb.Budget, candidates map[string]bool) {
+	budgets = slices.DeleteFunc(slices.Clone(budgets), func(b *pb.Budget) bool {
+		return !slices.ContainsFunc(b.GetHosts(), func(host string) bool { return candidates[host] })
+	})
+	c.addBudgets(budgets)
+	c.leaveOut(budgets, candidates)
+	c.ask(ctx, slices.DeleteFunc(slices.Clone(c.order), func(e *entry) bool { return e.unasked }))
+
+	c.ask(ctx, slices.DeleteFunc(c.wanted(budgets, candidates), c.wasDown))
+	c.ask(ctx, c.wanted(budgets, candidates))
+}
+
+func (c *census) wasDown(e *entry) bool {
+	down, _ := c.memory.wereDown.get(e.host)
+	return down
+}
+
+// leaveOut marks as many hosts unasked as every budget can do without.
+func (c *census) leaveOut(budgets []*pb.Budget, candidates map[string]bool) {
+	spare, budgetsOf := make([]int, len(budgets)), make(map[*entry][]int, len(c.order))
+	for i, budget := range budgets {
+		spare[i] = int(budget.GetMaxDown())
+		for _, host := range budget.GetHosts() {
+			if e := c.entries[host]; e.flying || candidates[host] || c.render.OutOfService(host) != "" {
+				spare[i]--
+			} else if e.optional {
+				budgetsOf[e] = append(budgetsOf[e], i)
+			}
+		}
+	}
+	for _, wasDown := range []bool{true, false} {
+		for _, e := range c.order {
+			own := budgetsOf[e]
+			if len(own) > 0 && !slices.ContainsFunc(own, func(i int) bool { return spare[i] <= 0 }) && c.wasDown(e) == wasDown {
+				e.unasked = true
+				for _, i := range own {
+					spare[i]--
+				}
+			}
+		}
+	}
+}
+
+// wanted returns the unasked hosts of the budgets that, as far as is known, lack room for all their candidates.
+func (c *census) wanted(budgets []*pb.Budget, candidates map[string]bool) (wanted []*entry) {
+	taken := map[*entry]bool{}
+	for _, budget := range budgets {
+		down := 0
+		var unasked []*entry
+		for _, host := range budget.GetHosts() {
+			e := c.entries[host]
+			if candidates[host] || c.absence(e).Why != "" {
+				down++
+			}
+			if e.unasked && !taken[e] {
+				unasked = append(unasked, e)
+			}
+		}
+		if down > int(budget.GetMaxDown()) {
+			for _, e := range unasked {
+				taken[e], wanted = true, append(wanted, e)
+			}
+		}
+	}
+	return wanted
+}
