@@ -163,18 +163,16 @@ func (g *group) members() []*Host {
 		return g.cached
 	}
 	hosts := []*Host{}
-	seen := map[*Host]bool{}
 	for _, current := range reach([]*group{g}, func(g *group) []*group { return g.children }) {
 		for _, host := range current.hosts {
 			// A host that left "ungrouped" is still in its list: taking it out would cost a sweep of that list.
-			if !seen[host] && (current.name != groupUngrouped || slices.Contains(host.direct, current)) {
-				seen[host] = true
+			if current.name != groupUngrouped || slices.Contains(host.direct, current) {
 				hosts = append(hosts, host)
 			}
 		}
 	}
-	g.cached = hosts
-	return hosts
+	g.cached = distinct(hosts)
+	return g.cached
 }
 
 // reach returns start and every group that next leads to, breadth first, each once.

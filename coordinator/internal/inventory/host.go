@@ -17,6 +17,7 @@ type Host struct {
 	lineage *lineage      // shared with the hosts that have the same direct groups
 	inline  []value.Value // variables from inventory sources, weakest first
 	files   []value.Value // and those from host_vars, which outrank them
+	pass    uint64        // the last of the inventory's passes that met it
 }
 
 // Name returns the host's name in the inventory.

@@ -44,6 +44,7 @@ type Inventory struct {
 	groups     map[string]*group
 	groupOrder []*group
 	entries    int
+	passes     uint64 // of distinct
 
 	unread   map[owner][]*input  // group_vars and host_vars whose group or host does not exist so far
 	lineages map[string]*lineage // by the ids of a host's direct groups

@@ -119,6 +119,7 @@ func (p *literalParser) word() (value.Value, bool) {
 		return value.Bool(word == "True"), true
 	case word == "None":
 		return value.Null(), true
+	case strings.Count(word, ".") > 1: // most values of a large inventory are addresses
 	case pythonInt.MatchString(word):
 		i, err := strconv.ParseInt(strings.ReplaceAll(word, "_", ""), 0, 64)
 		return value.Int(i), err == nil

@@ -237,11 +237,16 @@ func sift(hosts, others []*Host, among bool) []*Host {
 	return slices.DeleteFunc(hosts, func(host *Host) bool { return set[host] != among })
 }
 
+// distinct needs the inventory locked for writing. It marks the hosts, since a set of a large fleet outgrows the CPU's cache.
 func distinct(hosts []*Host) []*Host {
-	seen := make(map[*Host]bool, len(hosts))
+	if len(hosts) == 0 {
+		return hosts
+	}
+	inv := hosts[0].inv
+	inv.passes++
 	return slices.DeleteFunc(hosts, func(host *Host) bool {
-		repeated := seen[host]
-		seen[host] = true
+		repeated := host.pass == inv.passes
+		host.pass = inv.passes
 		return repeated
 	})
 }

@@ -88,13 +88,7 @@ func (s *Stage) layOut(r *render.Renderer, index int, seed uint64) error {
 	}
 	budgets, err := r.Budgets(index)
 	for _, b := range budgets {
-		budget := Budget{Name: b.Name, Hosts: len(b.Hosts), MaxUnavailable: b.MaxDown}
-		for _, host := range b.Hosts {
-			if r.OutOfService(host) != "" {
-				budget.OutOfService++
-			}
-		}
-		s.Budgets = append(s.Budgets, budget)
+		s.Budgets = append(s.Budgets, Budget{Name: b.Name, Hosts: len(b.Hosts), MaxUnavailable: b.MaxDown, OutOfService: b.OutOfService})
 	}
 	return err
 }

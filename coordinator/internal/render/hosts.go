@@ -2,12 +2,10 @@ package render
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/rollcall/rollcall/coordinator/internal/inventory"
 	"github.com/rollcall/rollcall/coordinator/internal/plan"
@@ -22,25 +20,18 @@ var errNoHost = errors.New("no host")
 // Hosts returns the hosts of a pattern, whatever the limit. It is an error if there are none, or if a term of the
 // pattern matches nothing.
 func (r *Renderer) Hosts(pattern string) ([]string, error) {
-	patterns := &r.cache.Load().patterns
-	found, ok := patterns.Load(pattern)
-	if !ok {
-		found, _ = patterns.LoadOrStore(pattern, sync.OnceValues(func() ([]string, error) {
-			hosts, err := r.selectHosts(pattern)
-			return inventory.Names(hosts), err
-		}))
-	}
-	return found.(func() ([]string, error))()
+	return r.cache.Load().names.get(pattern, func(pattern string) ([]string, error) {
+		hosts, err := r.selected(pattern)
+		return inventory.Names(hosts), err
+	})
 }
 
 func (r *Renderer) matches(pattern, host string) bool {
-	sets := &r.cache.Load().sets
-	found, ok := sets.Load(pattern)
-	if !ok {
-		hosts, _ := r.Hosts(pattern) // its own stage reports a bad pattern
-		found, _ = sets.LoadOrStore(pattern, setOf(hosts))
-	}
-	return found.(map[string]bool)[host]
+	set, _ := r.cache.Load().sets.get(pattern, func(pattern string) (map[string]bool, error) { // its own stage reports a bad pattern
+		hosts, err := r.Hosts(pattern)
+		return setOf(hosts), err
+	})
+	return set[host]
 }
 
 func setOf(hosts []string) map[string]bool {
@@ -49,6 +40,10 @@ func setOf(hosts []string) map[string]bool {
 		set[host] = true
 	}
 	return set
+}
+
+func (r *Renderer) selected(pattern string) ([]*inventory.Host, error) {
+	return r.cache.Load().selected.get(pattern, r.selectHosts)
 }
 
 func (r *Renderer) selectHosts(pattern string) ([]*inventory.Host, error) {
@@ -91,7 +86,7 @@ func (r *Renderer) setting(host *inventory.Host, name string) (string, error) {
 		v, _ = host.Lookup(name)
 	}
 	if !v.Final() || v.Secret() {
-		e := &eval{view: r.view(context.Background(), &plan.Stage{}, host.Name()), validating: true}
+		e := &eval{view: r.offline(&plan.Stage{}, host), validating: true}
 		var err error
 		if v, _, err = e.scope(plan.Context{}, value.Null()).Lookup(name); err != nil {
 			return "", r.redacted(fmt.Errorf("%s of host %s: %v", name, host.Name(), err)) //nolint:errorlint // it must not pass for ErrLater
@@ -138,10 +133,17 @@ func (r *Renderer) ValidateHosts(names []string) error {
 
 // Target returns how to reach a host's agent.
 func (r *Renderer) Target(name string) (client.Target, error) {
-	host, ok := r.config.Inventory.Host(name)
-	if !ok {
-		return client.Target{}, r.unknownHost(name)
-	}
+	return r.cache.Load().targets.get(name, func(name string) (client.Target, error) {
+		host, ok := r.config.Inventory.Host(name)
+		if !ok {
+			return client.Target{}, r.unknownHost(name)
+		}
+		return r.target(host)
+	})
+}
+
+func (r *Renderer) target(host *inventory.Host) (client.Target, error) {
+	name := host.Name()
 	_, failed := r.outOfService(host)
 	get := func(variable string) string {
 		text, err := r.setting(host, variable)

@@ -19,6 +19,7 @@ import (
 	"github.com/rollcall/rollcall/coordinator/internal/value"
 	"github.com/rollcall/rollcall/coordinator/internal/vault"
 	v1 "github.com/rollcall/rollcall/pkg/api/rollcall/v1"
+	"github.com/rollcall/rollcall/pkg/client"
 	"github.com/rollcall/rollcall/pkg/spec"
 )
 
@@ -73,10 +74,25 @@ type origin struct {
 // cache holds what stays true until the inventory changes.
 type cache struct {
 	memo     memo
-	patterns sync.Map // pattern -> func() ([]string, error)
-	sets     sync.Map // pattern -> map[string]bool
-	outlines sync.Map // template -> *outline
+	selected once[string, []*inventory.Host] // by pattern
+	names    once[string, []string]
+	sets     once[string, map[string]bool]
+	members  once[int, members] // by stage
+	budgets  once[int, []Budget]
+	targets  once[string, client.Target] // by host
+	outlines sync.Map                    // template -> *outline
 	limit    func() (inventory.Selection, error)
+}
+
+// once computes each key's value the first time that it is asked for.
+type once[K comparable, V any] struct{ results sync.Map }
+
+func (o *once[K, V]) get(key K, compute func(K) (V, error)) (V, error) {
+	found, ok := o.results.Load(key)
+	if !ok {
+		found, _ = o.results.LoadOrStore(key, sync.OnceValues(func() (V, error) { return compute(key) }))
+	}
+	return found.(func() (V, error))()
 }
 
 // New returns a Renderer. What is wrong with the plan comes out of Validate.

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/rollcall/rollcall/coordinator/internal/inventory"
 	"github.com/rollcall/rollcall/coordinator/internal/jinja"
@@ -14,12 +12,8 @@ import (
 	"github.com/rollcall/rollcall/coordinator/internal/value"
 )
 
-const (
-	// maxFaults is how many faults Validate reports at once.
-	maxFaults = 10
-	// hostsPerWorker is the fewest hosts for which validation starts a goroutine.
-	hostsPerWorker = 1000
-)
+// maxFaults is how many faults Validate reports at once.
+const maxFaults = 10
 
 // Validate renders, offline, every value for every host of the run, and returns the first fault of each part of the
 // plan. What depends on facts or results is checked as far as it can be. In a Late stage, a missing host, group or
@@ -66,41 +60,27 @@ type trial func(*eval) (applies bool, err error)
 
 // validate returns the number of a stage's hosts, and its faults.
 func (r *Renderer) validate(index int) (int, []error) {
-	layout, err := r.members(index)
+	all, err := r.members(index)
 	if err != nil {
 		return 0, []error{err}
 	}
-	if len(layout.Hosts) == 0 {
+	if len(all.inService) == 0 {
 		return 0, nil
 	}
-	views := make([]*HostView, len(layout.Hosts))
-	for i, host := range layout.Hosts {
-		views[i] = r.view(context.Background(), r.stages[index], host)
-	}
-	_, err = r.Budgets(index)
-	faults := []error{err, r.validateTargets(layout.Hosts)}
+	stage := r.stages[index]
 	ofHosts, ofStage := r.trials(index)
-	for _, try := range ofHosts {
-		faults = append(faults, tryAll(views, try))
-	}
-	coordinator := []*HostView{r.view(context.Background(), r.stages[index], "")}
+	_, err = r.Budgets(index)
+	faults := append([]error{err}, r.tryHosts(stage, all.inService, ofHosts)...)
 	for _, try := range ofStage {
-		err := tryAll(coordinator, try)
+		var found tally
+		found.try(&tree{}, r.view(context.Background(), stage, ""), try)
+		err := found.fault()
 		if errors.Is(err, jinja.ErrUndefined) {
 			err = fmt.Errorf("%w; before, after and gates belong to no host, so they see a host's variables only as hostvars[HOST]", err)
 		}
 		faults = append(faults, err)
 	}
-	return len(views), slices.DeleteFunc(faults, func(err error) bool { return err == nil })
-}
-
-func (r *Renderer) validateTargets(hosts []string) error {
-	for _, host := range hosts {
-		if _, err := r.Target(host); err != nil {
-			return err
-		}
-	}
-	return nil
+	return len(all.inService), slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 }
 
 // trials returns the parts of a stage that each host renders, and those that the coordinator renders for them all.
@@ -190,66 +170,4 @@ func (e *eval) tryJudging(step *plan.Step, scope *jinja.Scope) error {
 		e.unsure = unsure
 	}
 	return nil
-}
-
-// tally is what a trial found on some hosts.
-type tally struct {
-	err     error
-	applied bool
-	doubts  []doubt // those that every host to which it applied has
-	host    string  // the first of those hosts
-}
-
-func (t *tally) add(other tally) {
-	switch {
-	case t.err != nil || other.err == nil && !other.applied:
-	case other.err != nil || !t.applied:
-		*t = other
-		t.doubts = slices.Clone(other.doubts)
-	default:
-		t.doubts = slices.DeleteFunc(t.doubts, func(d doubt) bool {
-			return !slices.ContainsFunc(other.doubts, func(o doubt) bool { return o.key == d.key })
-		})
-	}
-}
-
-// tryAll returns the fault of the first host that has one.
-func tryAll(views []*HostView, try trial) error {
-	results := &tree{}
-	workers := max(1, min(runtime.GOMAXPROCS(0), len(views)/hostsPerWorker))
-	tallies := make([]tally, workers)
-	work := func(w int) {
-		for _, view := range views[w*len(views)/workers : (w+1)*len(views)/workers] {
-			one, err := share(results, view, try.once)
-			one.err, one.host = err, view.name
-			if tallies[w].add(one); err != nil {
-				return
-			}
-		}
-	}
-	var group sync.WaitGroup
-	for w := 1; w < workers; w++ {
-		group.Go(func() { work(w) })
-	}
-	work(0)
-	group.Wait()
-
-	var total tally
-	for _, t := range tallies {
-		total.add(t)
-	}
-	if total.err == nil && len(total.doubts) > 0 {
-		return forHost(total.host, total.doubts[0].err)
-	}
-	return total.err
-}
-
-func (try trial) once(e *eval) (tally, error) {
-	e.validating = true
-	applies, err := try(e)
-	if err != nil && e.unsure {
-		err = e.view.r.redacted(err, e.hidden...)
-		return tally{applied: true, doubts: append(e.doubts, doubt{key: err.Error(), err: err})}, nil
-	}
-	return tally{applied: applies, doubts: e.doubts}, err
 }

@@ -39,6 +39,10 @@ func (r *Renderer) view(ctx context.Context, stage *plan.Stage, host string) *Ho
 	return v
 }
 
+func (r *Renderer) offline(stage *plan.Stage, host *inventory.Host) *HostView {
+	return &HostView{r: r, ctx: context.Background(), stage: stage, name: host.Name(), host: host}
+}
+
 // WithLive returns the same view with another source of facts and results.
 func (v *HostView) WithLive(live Live) *HostView {
 	other := *v
