@@ -27,7 +27,7 @@ func (b *bench) planWith(ctx context.Context, plan, description string) error {
 		if err != nil {
 			return cost{}, err
 		}
-		costs := make([]cost, scaled(b, 5, 1))
+		costs := make([]cost, scaled(b, 11, 1))
 		for i := range costs {
 			if costs[i], err = measure(b.rollcall(ctx, label, "plan", b.file(plan+".yaml"), "-i", inventory)); err != nil {
 				return cost{}, err

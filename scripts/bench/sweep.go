@@ -21,8 +21,7 @@ func (b *bench) sweep(ctx context.Context) error {
 	return atBothSizes(b.hosts, func(hosts int) (c cost, err error) {
 		err = b.withFleet(ctx, hosts, false, func(f fleet) error {
 			var ours, bare []cost
-			// A large fleet is its own average.
-			for range scaled(b, min(3, max(1, 5000/hosts)), 1) {
+			for range scaled(b, 3, 1) {
 				floor, err := measure(withFewFiles(command(ctx, b.self, "handshakes", f.pki(), strconv.Itoa(hosts))))
 				if err != nil {
 					return err

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"io"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -12,9 +10,6 @@ import (
 	"github.com/rollcall/rollcall/coordinator/internal/render"
 	"github.com/rollcall/rollcall/coordinator/internal/schema"
 )
-
-// planGCPercent trades memory for time, since rendering a large fleet makes little but garbage.
-const planGCPercent = 250
 
 func newPlanCommand(e *env) *cobra.Command {
 	cmd := &cobra.Command{
@@ -31,9 +26,7 @@ func newPlanCommand(e *env) *cobra.Command {
 		if !cmd.Flags().Changed("seed") {
 			*seed = randomSeed()
 		}
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(planGCPercent)
-		}
+		collectAt(sweepGCPercent)
 		config, err := e.planConfig(cmd.Context(), args[0])
 		if err != nil {
 			return err

@@ -35,7 +35,11 @@ type groupUse struct {
 
 func (s *source) parseINI(text string) error {
 	r := &iniReader{source: s, group: s.inv.groups[groupUngrouped], section: "hosts", awaited: map[string][]parent{}}
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	if len(s.inv.hosts) == 0 {
+		s.inv.hosts = make(map[string]*Host, min(strings.Count(text, "\n"), MaxHosts))
+	}
+	for line := range strings.Lines(text) {
 		r.line++
 		if err := r.read(strings.TrimSpace(line)); err != nil {
 			return s.at(r.line, err)
