@@ -133,13 +133,11 @@ func (r *Renderer) ValidateHosts(names []string) error {
 
 // Target returns how to reach a host's agent.
 func (r *Renderer) Target(name string) (client.Target, error) {
-	return r.cache.Load().targets.get(name, func(name string) (client.Target, error) {
-		host, ok := r.config.Inventory.Host(name)
-		if !ok {
-			return client.Target{}, r.unknownHost(name)
-		}
-		return r.target(host)
-	})
+	host, ok := r.config.Inventory.Host(name)
+	if !ok {
+		return client.Target{}, r.unknownHost(name)
+	}
+	return r.target(host)
 }
 
 func (r *Renderer) target(host *inventory.Host) (client.Target, error) {

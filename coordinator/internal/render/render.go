@@ -19,7 +19,6 @@ import (
 	"github.com/rollcall/rollcall/coordinator/internal/value"
 	"github.com/rollcall/rollcall/coordinator/internal/vault"
 	v1 "github.com/rollcall/rollcall/pkg/api/rollcall/v1"
-	"github.com/rollcall/rollcall/pkg/client"
 	"github.com/rollcall/rollcall/pkg/spec"
 )
 
@@ -79,8 +78,7 @@ type cache struct {
 	sets     once[string, map[string]bool]
 	members  once[int, members] // by stage
 	budgets  once[int, []Budget]
-	targets  once[string, client.Target] // by host
-	outlines sync.Map                    // template -> *outline
+	outlines sync.Map // template -> *outline
 	limit    func() (inventory.Selection, error)
 }
 
