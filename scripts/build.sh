@@ -5,8 +5,12 @@
 #        build.sh flags [TAG...]      prints the flags with which another go command reuses what was compiled here
 set -eu
 
-# gRPC's tracing imports html/template, which makes the linker keep every method: 26 MB of agent instead of 15.
-flags='-trimpath -buildvcs=false -tags=grpcnotrace'
+module=github.com/rollcall/rollcall
+
+# Most of the agent's resident memory is its program, so code that mostly waits is not inlined, and functions lie close.
+small="-gcflags=$module/agent/...=-l -gcflags=net/http=-l"
+# gRPC's tracing imports html/template, which makes the linker keep every method: 26 MB of agent instead of 16.
+flags="-trimpath -buildvcs=false $small -tags=grpcnotrace"
 
 if [ "$1" = flags ]; then
 	shift
@@ -16,5 +20,5 @@ if [ "$1" = flags ]; then
 fi
 out=$1
 shift
-stamp=${VERSION:+-X github.com/rollcall/rollcall/pkg/version.stamp=$VERSION}
-CGO_ENABLED=0 exec go build $flags -ldflags "-s -w $stamp" -o "$out" "$@"
+stamp=${VERSION:+-X $module/pkg/version.stamp=$VERSION}
+CGO_ENABLED=0 exec go build $flags -ldflags "-s -w -funcalign=16 $stamp" -o "$out" "$@"
