@@ -17,10 +17,6 @@ const (
 	maxDeferrals = 3
 	// leaderLast ends what is said of a leader that has to wait.
 	leaderLast = "leads its cluster, and goes last"
-	// A survey that asks more than sweepPerHost hosts for each candidate waits for more candidates: until they are a
-	// gatherShare-th of the hosts in flight, and for at most gatherShare times as long as the last survey took.
-	sweepPerHost = 100
-	gatherShare  = 10
 )
 
 // admission is what the session remembers between surveys.
@@ -32,9 +28,8 @@ type admission struct {
 	alarm time.Time
 	// asked is when the latest survey began, and progress is when the run last had something to do besides waiting.
 	asked, progress time.Time
-	// gatherUntil is when a costly survey stops waiting for more candidates.
-	gatherUntil time.Time
-	tentative   []string
+	gathering       gathering
+	tentative       []string
 	// refused are the visits that the last survey of them did not admit, and silent has since when some did not answer.
 	refused map[*Visit]bool
 	silent  map[*Visit]time.Time
@@ -62,6 +57,9 @@ func (a *admission) forget(v *Visit) {
 // admit starts a survey of the stage's waiting hosts if one is due, and reports whether anything else has changed.
 func (m *Machine) admit(st *Stage) bool {
 	a := &m.admission
+	if a.gathering.goesOn(m.now, len(m.flying)) {
+		a.due = a.gathering.until
+	}
 	switch {
 	case len(st.waiting) == 0 || a.blocked:
 		return false
@@ -80,8 +78,7 @@ func (m *Machine) admit(st *Stage) bool {
 	case len(survey.Candidates) == 0:
 		a.blocked = true
 		m.withdrawTentative()
-	case m.now.Before(a.gatherUntil) && survey.wasteful():
-		a.due = a.gatherUntil
+	case a.gathering.begins(m.now, survey, len(m.flying), len(waiting)+len(st.queue)):
 		return true
 	case m.checkpointDue(st):
 		m.checkpoint(st)
@@ -91,15 +88,6 @@ func (m *Machine) admit(st *Stage) bool {
 		m.ask(survey)
 	}
 	return false
-}
-
-// wasteful reports whether a survey would count many hosts to admit a few, while many more are about to make room.
-func (s Survey) wasteful() bool {
-	counted := 0
-	for _, budget := range s.Budgets {
-		counted += len(budget.GetHosts())
-	}
-	return counted > sweepPerHost*len(s.Candidates) && len(s.InFlight) > gatherShare*len(s.Candidates)
 }
 
 // planSurvey leaves out the hosts that the run's own hosts in flight already leave no room for.
@@ -168,7 +156,7 @@ func (m *Machine) surveyed(e Surveyed) {
 	if !a.due.IsZero() {
 		a.due = m.now.Add(max(surveyPause, 2*m.now.Sub(a.asked)))
 	}
-	a.gatherUntil = m.now.Add(gatherShare * m.now.Sub(a.asked))
+	a.gathering = newGathering(m.now, m.now.Sub(a.asked), st.longest)
 	for _, helpers := range e.Helpers {
 		a.helpers[m.Visit(helpers.Stage, helpers.Host)] = helpers.Hosts
 	}

@@ -15,6 +15,14 @@ type Survey struct {
 	TakenUp []Visit
 }
 
+// MustBeUp is how many hosts the budgets need to hear from. One that several hold counts for each.
+func (s Survey) MustBeUp() (hosts int) {
+	for _, budget := range s.Budgets {
+		hosts += max(0, len(budget.GetHosts())-int(budget.GetMaxDown()))
+	}
+	return hosts
+}
+
 // Surveyed is the fleet as a survey found it.
 type Surveyed struct {
 	Stage      int

@@ -28,6 +28,9 @@ type Run struct {
 	Script map[string]Host
 	// Observe is given each event's records. If it returns false, the coordinator dies there.
 	Observe func(*rollout.State, []*pb.Record) bool
+	// Asked counts the answers that budgets and checkpoints have needed, and PerAsk is how long one takes to answer.
+	Asked  int
+	PerAsk time.Duration
 
 	pending []answer
 }
@@ -106,6 +109,11 @@ func (r *Run) after(delay time.Duration, event rollout.Event) {
 	r.pending = slices.Insert(r.pending, sort.Search(len(r.pending), func(i int) bool { return r.pending[i].at.After(at) }), answer{at, event})
 }
 
+func (r *Run) ask(hosts int) time.Duration {
+	r.Asked += hosts
+	return time.Duration(hosts) * r.PerAsk
+}
+
 func (r *Run) perform(effect rollout.Effect) {
 	switch e := effect.(type) {
 	case rollout.Preflight:
@@ -115,13 +123,13 @@ func (r *Run) perform(effect rollout.Effect) {
 		}
 		r.after(0, found)
 	case rollout.Checkpoint:
-		r.after(0, rollout.Checked{Stage: e.Stage, Asked: len(e.Visits)})
+		r.after(r.ask(len(e.Visits)), rollout.Checked{Stage: e.Stage, Asked: len(e.Visits)})
 	case rollout.Survey:
 		found := rollout.Surveyed{Stage: e.Stage}
 		for _, host := range e.Candidates {
 			found.Candidates = append(found.Candidates, rollout.Candidate{Host: host, Blocked: r.Script[host].Blocked})
 		}
-		r.after(0, found)
+		r.after(r.ask(e.MustBeUp()), found)
 	case rollout.Withdraw:
 		r.after(0, rollout.Withdrawn{})
 	case rollout.Wake:

@@ -1,0 +1,39 @@
+package rollout
+
+import "time"
+
+const (
+	// SweepPerHost is how many hosts a survey may ask for each candidate before it is costly.
+	SweepPerHost = 100
+	// gatherShare bounds what gathering costs: one in so many slots stands empty, for one in so many parts of a host's time.
+	gatherShare = 10
+)
+
+// gathering holds a costly survey back while hosts in flight make room for more candidates. Without it, a sliding or
+// narrowed stage would sweep its budgets each time that one host ends.
+type gathering struct {
+	// until is when the survey goes ahead with the candidates that it has.
+	until time.Time
+	// flying is the number of hosts in flight at which it will have enough, or 0 if it is not held back.
+	flying int
+}
+
+// newGathering follows a survey that took some time, in a stage whose slowest host has taken longest.
+func newGathering(now time.Time, took, longest time.Duration) gathering {
+	return gathering{until: now.Add(max(gatherShare*took, longest/gatherShare))}
+}
+
+// begins reports whether a survey is to be held back. Left is the number of hosts that the stage has yet to admit.
+func (g *gathering) begins(now time.Time, s Survey, flying, left int) bool {
+	have := len(s.Candidates)
+	lacks := min(s.MustBeUp()/SweepPerHost, (flying+have)/gatherShare, left) - have
+	if lacks <= 0 || !now.Before(g.until) {
+		return false
+	}
+	g.flying = flying - lacks
+	return true
+}
+
+func (g *gathering) goesOn(now time.Time, flying int) bool {
+	return g.flying > 0 && flying > g.flying && now.Before(g.until)
+}
