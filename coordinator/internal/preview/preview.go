@@ -2,6 +2,9 @@
 package preview
 
 import (
+	"slices"
+	"sync"
+
 	"github.com/rollcall/rollcall/coordinator/internal/plan"
 	"github.com/rollcall/rollcall/coordinator/internal/render"
 	"github.com/rollcall/rollcall/coordinator/internal/rollout"
@@ -32,6 +35,14 @@ type Stage struct {
 	Late bool `json:"late"`
 
 	source *plan.Stage
+	// costly is the budget whose counts ask the most hosts for each one admitted, if that is too many.
+	costly *count
+}
+
+// count is what one count of a budget asks and admits.
+type count struct {
+	budget       string
+	asks, admits int
 }
 
 // Sliding says that after some batches, a host starts whenever fewer than Width are in flight.
@@ -90,7 +101,28 @@ func (s *Stage) layOut(r *render.Renderer, index int, seed uint64) error {
 	for _, b := range budgets {
 		s.Budgets = append(s.Budgets, Budget{Name: b.Name, Hosts: len(b.Hosts), MaxUnavailable: b.MaxDown, OutOfService: b.OutOfService})
 	}
+	s.costly = costliest(budgets, layout)
 	return err
+}
+
+func costliest(budgets []render.Budget, layout render.Layout) (worst *count) {
+	rolled := sync.OnceValue(func() []string { return slices.Sorted(slices.Values(layout.Hosts)) })
+	for _, b := range budgets {
+		c := count{b.Name, len(b.Hosts) - b.MaxDown, min(layout.Width, b.MaxDown)}
+		if c.asks <= rollout.SweepPerHost*c.admits || worst != nil && c.asks*worst.admits <= worst.asks*c.admits {
+			continue
+		}
+		held := 0
+		for _, host := range b.Hosts {
+			if _, found := slices.BinarySearch(rolled(), host); found {
+				held++
+			}
+		}
+		if held > c.admits {
+			worst = &c
+		}
+	}
+	return worst
 }
 
 // Tolerated returns how many hosts of a batch may fail without stopping the run, if none has failed before.

@@ -57,6 +57,10 @@ func (s Stage) writeText(w io.Writer, number int, full bool) {
 		line(w, "sliding", fmt.Sprintf("from batch %d on, a host starts whenever fewer than %d are in flight", s.Sliding.After+1, s.Sliding.Width))
 	}
 	s.writeBudgets(w, full)
+	if c := s.costly; c != nil {
+		line(w, "slow", fmt.Sprintf("each count of the budget %q asks %s and admits at most %s; more hosts at a time, or smaller budgets such as one per rack, would ask fewer",
+			c.budget, plain.Count(c.asks, "host"), plain.Number(c.admits)))
+	}
 	if len(s.OutOfService) > 0 {
 		line(w, "left out", names(s.OutOfService, full)+" (out of service)")
 	}
