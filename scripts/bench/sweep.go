@@ -18,7 +18,8 @@ import (
 
 // sweep measures `rollcall check` of a large fleet, turn about with its floor.
 func (b *bench) sweep(ctx context.Context) error {
-	return atBothSizes(b.hosts, func(hosts int) (c cost, err error) {
+	var floors []cost
+	err := atBothSizes(b.hosts, func(hosts int) (c cost, err error) {
 		err = b.withFleet(ctx, hosts, false, func(f fleet) error {
 			var ours, bare []cost
 			for range scaled(b, 3, 1) {
@@ -34,6 +35,7 @@ func (b *bench) sweep(ctx context.Context) error {
 			}
 			c = medianCost(ours)
 			floor := medianCost(bare)
+			floors = append(floors, floor)
 			figure(fmt.Sprintf("check of %d simulated hosts, with 1,024 open files", hosts), c.String())
 			figure("a bare handshake and an empty call for each", floor.String())
 			within("time, against that", c.wall, floor.wall, 1.5)
@@ -43,6 +45,10 @@ func (b *bench) sweep(ctx context.Context) error {
 		})
 		return c, err
 	})
+	if err == nil {
+		figure("the floor's own time, against a tenth of the hosts", times(ratio(floors[1].wall, floors[0].wall)))
+	}
+	return err
 }
 
 // withFewFiles lowers the hard limit too, since a Go program raises its own soft limit.
