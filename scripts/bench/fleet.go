@@ -29,9 +29,11 @@ type fleet struct {
 
 func (f fleet) pki() string { return filepath.Join(f.dir, "pki") }
 
+func (f fleet) inventory() string { return filepath.Join(f.dir, "hosts.ini") }
+
 // args appends the flags with which rollcall reaches the fleet.
 func (f fleet) args(args ...string) []string {
-	return append(args, "-i", filepath.Join(f.dir, "hosts.ini"), "--pki", f.pki())
+	return append(args, "-i", f.inventory(), "--pki", f.pki())
 }
 
 // withFleet lends a fresh fleet to use.
@@ -44,7 +46,7 @@ func (b *bench) withFleet(ctx context.Context, hosts int, uneven bool, use func(
 	if _, err := pki.Init(f.pki(), "bench"); err != nil {
 		return err
 	}
-	if err := f.list(hosts); err != nil {
+	if err := f.list(span{0, hosts}); err != nil {
 		return err
 	}
 	for from := 0; from < hosts; from += agentsPerProcess {
@@ -57,14 +59,14 @@ func (b *bench) withFleet(ctx context.Context, hosts int, uneven bool, use func(
 	return use(f)
 }
 
-// list writes an inventory of so many hosts. It deals them out over the racks, so that a batch in its order takes a few from each.
-func (f fleet) list(hosts int) error {
+// list writes an inventory of some hosts. It deals them out over the racks, so that a batch in its order takes a few from each.
+func (f fleet) list(hosts span) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "[web:vars]\nrollcall_port=%d\n[web]\n", simulatedPort)
-	for i := range hosts {
+	for i := hosts.from; i < hosts.to; i++ {
 		fmt.Fprintf(&text, "%s ansible_host=%s rack=r%d\n", hostName(i), hostAddress(i).Addr(), i%max(1, f.hosts/hostsPerRack))
 	}
-	return os.WriteFile(filepath.Join(f.dir, "hosts.ini"), []byte(text.String()), 0o644)
+	return os.WriteFile(f.inventory(), []byte(text.String()), 0o644)
 }
 
 func (b *bench) startAgents(ctx context.Context, s share) (stop func(), err error) {
@@ -84,20 +86,4 @@ func (b *bench) startAgents(ctx context.Context, s share) (stop func(), err erro
 		return nil, fmt.Errorf("start the simulated hosts: %w", err)
 	}
 	return stop, nil
-}
-
-// atBothSizes measures at a tenth of some hosts and then at all of them, and prints how the cost grew.
-func atBothSizes(hosts int, measure func(hosts int) (cost, error)) error {
-	tenth, err := measure(hosts / 10)
-	if err != nil {
-		return err
-	}
-	whole, err := measure(hosts)
-	if err != nil {
-		return err
-	}
-	growth("time", ratio(whole.wall, tenth.wall))
-	growth("CPU", ratio(whole.cpu, tenth.cpu))
-	growth("memory", ratio(whole.peak, tenth.peak))
-	return nil
 }

@@ -20,24 +20,24 @@ func (b *bench) plan(ctx context.Context) error {
 	return b.planWith(ctx, "individual", "with a variable of each host too")
 }
 
-func (b *bench) planWith(ctx context.Context, plan, description string) error {
-	return atBothSizes(10*b.hosts, func(hosts int) (cost, error) {
-		label := fmt.Sprint("plan-", plan, "-", hosts)
-		inventory, err := writeGroupedInventory(filepath.Join(b.dir, label), hosts)
-		if err != nil {
-			return cost{}, err
+func (b *bench) planWith(ctx context.Context, plan, description string) (err error) {
+	hosts, inventories := 10*b.hosts, map[int]string{}
+	for _, size := range []int{hosts / 10, hosts} {
+		if inventories[size], err = writeGroupedInventory(filepath.Join(b.dir, fmt.Sprint(plan, size)), size); err != nil {
+			return err
 		}
-		costs := make([]cost, scaled(b, 11, 1))
-		for i := range costs {
-			if costs[i], err = measure(b.rollcall(ctx, label, "plan", b.file(plan+".yaml"), "-i", inventory)); err != nil {
-				return cost{}, err
-			}
-		}
-		c := medianCost(costs)
-		figure(fmt.Sprintf("plan over %d hosts, %s", hosts, description), c.String())
-		under("time", c.wall, 3*time.Second)
-		return c, nil
+	}
+	found, err := inTurns(scaled(b, 9, 1), hosts, func(s span) (cost, error) {
+		return measure(b.rollcall(ctx, fmt.Sprint("plan-", plan, "-", s.size()), "plan", b.file(plan+".yaml"), "-i", inventories[s.size()]))
 	})
+	if err != nil {
+		return err
+	}
+	figure(fmt.Sprintf("plan over %d hosts, %s", hosts/10, description), found[0].tenth.String())
+	figure(fmt.Sprintf("plan over %d hosts, %s", hosts, description), found[0].whole.String())
+	under("time", found[0].whole.wall, 3*time.Second)
+	found[0].print()
+	return nil
 }
 
 // writeGroupedInventory makes each rack a group with a file of variables, and names every host on a line of its own.

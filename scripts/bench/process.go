@@ -30,11 +30,6 @@ func (c cost) String() string {
 	return fmt.Sprintf("%-12s %s of CPU, %s", duration(c.wall), duration(c.cpu), c.peak)
 }
 
-// medianCost returns the run whose time is the median.
-func medianCost(costs []cost) cost {
-	return slices.SortedFunc(slices.Values(costs), func(a, b cost) int { return cmp.Compare(a.wall, b.wall) })[(len(costs)-1)/2]
-}
-
 // command returns a process that does not outlive this one.
 func command(ctx context.Context, argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)

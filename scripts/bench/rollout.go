@@ -47,7 +47,7 @@ func (b *bench) roll(ctx context.Context, f fleet, store, location string) (cost
 	rollcall := func(args ...string) *exec.Cmd {
 		return b.rollcall(ctx, fmt.Sprintf("%s-%s-%d", args[0], store, f.hosts), f.args(append(args, "--state", location)...)...)
 	}
-	if err := f.list(f.hosts + 1); err != nil {
+	if err := f.list(span{0, f.hosts + 1}); err != nil {
 		return cost{}, err
 	}
 	run, err := prove(rollcall("run", b.file("fleet.yaml"), "--skip-unreachable"), f.hosts, exitUnreachable)

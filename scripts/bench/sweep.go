@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -18,37 +17,35 @@ import (
 
 // sweep measures `rollcall check` of a large fleet, turn about with its floor.
 func (b *bench) sweep(ctx context.Context) error {
-	var floors []cost
-	err := atBothSizes(b.hosts, func(hosts int) (c cost, err error) {
-		err = b.withFleet(ctx, hosts, false, func(f fleet) error {
-			var ours, bare []cost
-			for range scaled(b, 3, 1) {
-				floor, err := measure(withFewFiles(command(ctx, b.self, "handshakes", f.pki(), strconv.Itoa(hosts))))
-				if err != nil {
-					return err
-				}
-				check, err := measure(withFewFiles(b.rollcall(ctx, fmt.Sprint("sweep-", hosts), f.args("check")...)))
-				if err != nil {
-					return err
-				}
-				ours, bare = append(ours, check), append(bare, floor)
+	return b.withFleet(ctx, b.hosts, false, func(f fleet) error {
+		bare := func(s span) (cost, error) {
+			return measure(withFewFiles(command(ctx, b.self, "handshakes", f.pki(), fmt.Sprint(s.from, " ", s.to))))
+		}
+		check := func(s span) (cost, error) {
+			if err := f.list(s); err != nil {
+				return cost{}, err
 			}
-			c = medianCost(ours)
-			floor := medianCost(bare)
-			floors = append(floors, floor)
-			figure(fmt.Sprintf("check of %d simulated hosts, with 1,024 open files", hosts), c.String())
-			figure("a bare handshake and an empty call for each", floor.String())
-			within("time, against that", c.wall, floor.wall, 1.5)
-			within("CPU, against that", c.cpu, floor.cpu, 1.5)
-			target("memory", c.peak.String(), "under 512 MB", c.peak < 512*megabyte)
-			return nil
-		})
-		return c, err
+			return measure(withFewFiles(b.rollcall(ctx, fmt.Sprint("sweep-", s.size()), f.args("check")...)))
+		}
+		found, err := inTurns(scaled(b, 5, 1), f.hosts, bare, check)
+		if err != nil {
+			return err
+		}
+		floor, ours := found[0], found[1]
+		printSweep(f.hosts/10, ours.tenth, floor.tenth)
+		printSweep(f.hosts, ours.whole, floor.whole)
+		ours.print()
+		figure("the floor's own time, against a tenth of the hosts", times(floor.timeGrowth()))
+		return nil
 	})
-	if err == nil {
-		figure("the floor's own time, against a tenth of the hosts", times(ratio(floors[1].wall, floors[0].wall)))
-	}
-	return err
+}
+
+func printSweep(hosts int, c, floor cost) {
+	figure(fmt.Sprintf("check of %d simulated hosts, with 1,024 open files", hosts), c.String())
+	figure("a bare handshake and an empty call for each", floor.String())
+	within("time, against that", c.wall, floor.wall, 1.5)
+	within("CPU, against that", c.cpu, floor.cpu, 1.5)
+	target("memory", c.peak.String(), "under 512 MB", c.peak < 512*megabyte)
 }
 
 // withFewFiles lowers the hard limit too, since a Go program raises its own soft limit.
@@ -58,19 +55,19 @@ func withFewFiles(cmd *exec.Cmd) *exec.Cmd {
 }
 
 // bareHandshakes is the floor of a sweep: plain gRPC, with as many calls at once as the coordinator makes. Its arguments
-// are the folder of the credentials and the number of hosts.
+// are the folder of the credentials and the span of hosts.
 func bareHandshakes(ctx context.Context, args []string) error {
 	own, err := pki.Load(args[0])
 	if err != nil {
 		return err
 	}
-	hosts, err := strconv.Atoi(args[1])
-	if err != nil {
+	var hosts span
+	if _, err := fmt.Sscan(args[1], &hosts.from, &hosts.to); err != nil {
 		return err
 	}
 	var calls errgroup.Group
 	calls.SetLimit(128)
-	for i := range hosts {
+	for i := hosts.from; i < hosts.to; i++ {
 		calls.Go(func() error {
 			conn, err := grpc.NewClient("passthrough:///"+hostAddress(i).String(),
 				grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(own.ClientConfig(hostName(i)))))
