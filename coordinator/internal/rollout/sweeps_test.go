@@ -53,6 +53,7 @@ func TestBudgetsAndCheckpointsAskNoMoreForEachHostOfALargerFleet(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			few, many := p.roll(t, small).Asked/small, p.roll(t, large).Asked/large
+			t.Logf("%d and %d answers for each host", few, many)
 			if many > few*5/4 || few > small/3 {
 				t.Errorf("%d hosts were asked for each of %d, and %d for each of %d", few, small, many, large)
 			}
