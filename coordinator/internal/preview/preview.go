@@ -101,15 +101,21 @@ func (s *Stage) layOut(r *render.Renderer, index int, seed uint64) error {
 	for _, b := range budgets {
 		s.Budgets = append(s.Budgets, Budget{Name: b.Name, Hosts: len(b.Hosts), MaxUnavailable: b.MaxDown, OutOfService: b.OutOfService})
 	}
-	s.costly = costliest(budgets, layout)
+	s.costly = costliest(budgets, layout, s.Sliding != nil)
 	return err
 }
 
-func costliest(budgets []render.Budget, layout render.Layout) (worst *count) {
+// slowPerHost is how many hosts a count may ask for each one that it admits before the preview warns.
+const slowPerHost = 250
+
+func costliest(budgets []render.Budget, layout render.Layout, slides bool) (worst *count) {
 	rolled := sync.OnceValue(func() []string { return slices.Sorted(slices.Values(layout.Hosts)) })
 	for _, b := range budgets {
 		c := count{b.Name, len(b.Hosts) - b.MaxDown, min(layout.Width, b.MaxDown)}
-		if c.asks <= rollout.SweepPerHost*c.admits || worst != nil && c.asks*worst.admits <= worst.asks*c.admits {
+		if slides || layout.Width > b.MaxDown {
+			c.admits = rollout.Gathers(c.admits)
+		}
+		if c.asks <= slowPerHost*c.admits || worst != nil && c.asks*worst.admits <= worst.asks*c.admits {
 			continue
 		}
 		held := 0

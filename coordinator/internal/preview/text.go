@@ -58,7 +58,7 @@ func (s Stage) writeText(w io.Writer, number int, full bool) {
 	}
 	s.writeBudgets(w, full)
 	if c := s.costly; c != nil {
-		line(w, "slow", fmt.Sprintf("each count of the budget %q asks %s and admits at most %s; more hosts at a time, or smaller budgets such as one per rack, would ask fewer",
+		line(w, "slow", fmt.Sprintf("each count of the budget %q asks %s and may admit only %s; more hosts at a time, or smaller budgets such as one per rack, would ask fewer",
 			c.budget, plain.Count(c.asks, "host"), plain.Number(c.admits)))
 	}
 	if len(s.OutOfService) > 0 {

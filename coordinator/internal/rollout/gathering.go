@@ -3,11 +3,16 @@ package rollout
 import "time"
 
 const (
-	// SweepPerHost is how many hosts a survey may ask for each candidate before it is costly.
-	SweepPerHost = 100
+	// sweepPerHost is how many hosts a survey may ask for each candidate before it is costly.
+	sweepPerHost = 100
 	// gatherShare bounds what gathering costs: one in so many slots stands empty, for one in so many parts of a host's time.
 	gatherShare = 10
 )
+
+// Gathers returns the most candidates that a costly survey waits for, in a stage whose slots come free one by one.
+func Gathers(slots int) int {
+	return max(1, slots/gatherShare)
+}
 
 // gathering holds a costly survey back while hosts in flight make room for more candidates. Without it, a sliding or
 // narrowed stage would sweep its budgets each time that one host ends.
@@ -26,7 +31,7 @@ func newGathering(now time.Time, took, longest time.Duration) gathering {
 // begins reports whether a survey is to be held back. Left is the number of hosts that the stage has yet to admit.
 func (g *gathering) begins(now time.Time, s Survey, flying, left int) bool {
 	have := len(s.Candidates)
-	lacks := min(s.MustBeUp()/SweepPerHost, (flying+have)/gatherShare, left) - have
+	lacks := min(s.MustBeUp()/sweepPerHost, Gathers(flying+have), left) - have
 	if lacks <= 0 || !now.Before(g.until) {
 		return false
 	}
